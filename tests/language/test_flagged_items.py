@@ -140,3 +140,43 @@ def test_a_filters_key_is_checked_before_any_item_is_flagged(offline, filters):
     step = f"transform: '${{all.flagged | {filters}}}'"
     with pytest.raises(Invalid, match='has no "itme"'):
         offline(GUARDED % ("[1]", step))
+
+
+SHIPPING = """  - {id: test, run: "ls *.txt | xargs echo > $HOME/tested"}
+  - {id: ask, gate: Ship it?}
+  - {id: save, commit: Work}
+  - {id: ship, run: git push -q $HOME/remote HEAD:refs/heads/shipped}
+"""
+
+
+@pytest.mark.parametrize("more", ["", "isolate: worktree"])
+def test_the_work_of_a_retried_item_is_tested_committed_and_shipped(
+    in_repo, repo, home, more
+):
+    git(repo, "init", "-q", "--bare", str(home / "remote"))
+    breaking(home, "2")
+    run = in_repo(LOOP % f"onItemError: continue\n      {more}" + SHIPPING).answer()
+    assert (home / "tested").read_text() == "1.txt 3.txt 4.txt\n"
+
+    breaking(home, "")
+    assert run.resume(flagged=True).prompts == ["Ship it?"]
+    assert (home / "tested").read_text() == "1.txt 2.txt 3.txt 4.txt\n"
+    assert (run.answer().status, run.problems) == ("completed", [])
+    shipped = git(repo, f"--git-dir={home}/remote", "ls-tree", "shipped")
+    assert "2.txt" in shipped and not git(repo, "status", "--porcelain")
+
+    (home / "tested").unlink()
+    assert run.resume().status == "completed"
+    assert started(home) == "2" and not (home / "tested").exists()
+
+
+def test_a_test_that_forgot_to_mock_the_list_is_told_so(here):
+    steps = (
+        "[{id: a, run: a}, {id: b, loop: {over: $a.json, steps: [{id: c, run: c}]}}]"
+    )
+    here.write(f"name: main\nsteps: {steps}")
+    here.write(
+        "pipeline: main.yaml\ntests: [{name: t, assert: {status: completed}}]",
+        "main.test.yaml",
+    )
+    assert "Mock the step that gives it" in here.sq("test", code=1).stderr

@@ -168,6 +168,8 @@ class StepRecord(Addressed):
     check: NotRequired[CheckData]
     # By commit, the tree of each that was made in its checkout while it ran.
     commits: NotRequired[dict[str, str]]
+    # It changed the files or committed, while later steps had records from before it.
+    outdates_later: NotRequired[bool]
     # A person did it, in place of its agent. It has their name under "by".
     by_hand: NotRequired[dict[str, str | None]]
     # They gave no output, and may yet give one.

@@ -24,6 +24,7 @@ from squadron_gen.lifecycle.git import (
     run_change,
     staging,
 )
+from squadron_gen.lifecycle.git.file_kinds import is_scratch_file
 from squadron_gen.lifecycle.git.patch_secrets import without_keys
 from squadron_gen.lifecycle.git.run_change import Change, path_key
 from squadron_gen.lifecycle.git.secret_scan import masked
@@ -159,6 +160,10 @@ class TrackedChanges(Changes):
         self._around_agents: dict[str, dict[str, Json]] = {}
         # By address too, the commits that were made during such a step.
         self._commits: dict[str, dict[str, str]] = {}
+        # Whether steps may run before others that have finished, and which of them have
+        # changed the files that those others worked on.
+        self._redoes_work = bool(journal.provisional())
+        self._outdating: set[str] = set()
         self._lock = threading.RLock()
 
     def open(self, step_env: StepEnvironment, notes: Notes) -> None:
@@ -411,8 +416,8 @@ class TrackedChanges(Changes):
         # A person's patch changes files even where the agent could only read them.
         is_by_hand = bool(WorkByHand.in_progress(context.progress))
         is_agent = is_by_hand or agent_writes(action, context.step_env)
-        before = self.tree_of(checkout) if is_agent else None
-        if before:
+        before = self.tree_of(checkout) if is_agent or self._redoes_work else None
+        if before and is_agent:
             head = git.head(self._workspace(checkout))
             fields: dict[str, Json] = {"tree_before": before, "head_before": head}
             self._around_agents.setdefault(context.address, fields)
@@ -425,8 +430,19 @@ class TrackedChanges(Changes):
             checkout.writers.discard(context.execution)
             if made := made_commits.commits_after(checkout.root, reflog):
                 self._commits.setdefault(context.address, {}).update(made)
-            if before:
+            if before and is_agent:
                 self._record_agent(checkout, context.address, before)
+            # A step that goes on from a pause may have edited in an earlier pass.
+            is_resumed_agent = is_agent and context.progress
+            if self._redoes_work and (
+                made or is_resumed_agent or self._has_changed(checkout, before)
+            ):
+                self._outdating.add(context.address)
+
+    def _has_changed(self, checkout: FollowedCheckout, before: str | None) -> bool:
+        after = self.tree_of(checkout)
+        change = self.compare(checkout, before, after) if before and after else None
+        return bool(change and change.only(lambda path: not is_scratch_file(path)))
 
     @contextmanager
     def waiting(self, step_env: StepEnvironment) -> Iterator[None]:
@@ -472,6 +488,8 @@ class TrackedChanges(Changes):
         fields |= self._around_agents.pop(address, {})
         if made := self._commits.pop(address, None):
             fields["commits"] = made
+        if address in self._outdating:
+            fields["outdates_later"] = True
         if action.kind in _WRITE_OWN_FILES:
             folder = step_env.folder(action.cwd)
             files = ((folder / name).resolve() for name in _own_files(action, result))

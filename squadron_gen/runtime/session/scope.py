@@ -126,6 +126,8 @@ class PriorWork:
     latest: float = 0
     # The ids of the Prefect task runs that whatever comes next follows, or has read.
     task_runs: frozenset[str] = frozenset()
+    # By checkout, when work that was done again last changed it.
+    redone_at: Mapping[str, float] = field(default_factory=dict)
 
     def add(self, address: str, value: Json) -> None:
         self.total += int(fingerprint([address, value]), 16)
@@ -136,13 +138,26 @@ class PriorWork:
         self.latest = max(self.latest, record["at"])
         if task_run := record.get("task_run"):
             self.task_runs = frozenset([task_run])
+        if record.get("outdates_later"):
+            self.add_redone({record["root"]: record["at"]})
+
+    def add_redone(self, times: Mapping[str, float]) -> None:
+        newer = {k: at for k, at in times.items() if at > self.redone_at.get(k, 0)}
+        # A new map, since branches start from shallow copies.
+        self.redone_at = {**self.redone_at, **newer}
+
+    def outdates(self, step: StepRecord) -> bool:
+        """Whether it has changed the step's checkout since the step ran."""
+        return self.redone_at.get(step.get("root", ""), 0) > step["at"]
 
     def join(self, branch: "PriorWork") -> None:
         self.total += branch.total
         self.latest = max(self.latest, branch.latest)
+        self.add_redone(branch.redone_at)
 
     def since(self, earlier: "PriorWork") -> "PriorWork":
-        return PriorWork(self.total - earlier.total, self.latest)
+        total = self.total - earlier.total
+        return PriorWork(total, self.latest, redone_at=self.redone_at)
 
     @property
     def digest(self) -> str:

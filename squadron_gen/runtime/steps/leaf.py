@@ -200,7 +200,17 @@ class LeafCall:
     def is_recorded(self) -> bool:
         """Whether the step's next execution will be replayed."""
         record = self.journal.get(Records.STEP, self.scope.next_address(self.name))
-        return bool(record and record["fingerprint"] == self.digest)
+        return bool(record and self._fits(record))
+
+    def _fits(self, record: StepRecord) -> bool:
+        """Not if the step has changed, or work that was done again has changed its files."""
+        if record["fingerprint"] != self.digest:
+            return False
+        is_own_step = not self.action.kind.has(Trait.INTERNAL)
+        if not (is_own_step and self.scope.prior_work.outdates(record)):
+            return True
+        key = self.journal.key(Records.STEP, record["address"])
+        return key not in self.session.pending.provisional
 
     @reading_again()
     def run(self, address: str) -> Result:
@@ -234,7 +244,7 @@ class LeafCall:
         task_run = self.scope.task_run(address)
         self.session.announce(TaskReached(address, self.name, task_run, self.task.name))
         record = self.session.pending.take(Records.STEP, address)
-        if record and record["fingerprint"] != self.digest:
+        if record and not self._fits(record):
             why = "has changed since it ran"
             record = None if self.session.changed("step", address, why) else record
         if record:

@@ -235,6 +235,9 @@ class Isolation:
                 # The answer is redone, so that a resume asks again.
                 asked = outside.own["worktree conflict"].address
                 return StepFailed(Result(FAILED, error=error), [asked])
+        # The branch's work was joined to the container's before this merge.
+        assert self._own
+        self._own.prior_work.add_redone(outside.prior_work.redone_at)
         if "unmerged" in done:
             self.unmerged[scope] = done["unmerged"]
         else:

@@ -1,0 +1,60 @@
+"""Which finished steps run again after `--accept-changes` has redone an earlier one."""
+
+import pytest
+
+from tests.support.repositories import git, read
+
+PIPELINE = """
+name: main
+steps:
+  - {id: note, run: echo first}
+  - {id: write, run: echo one > a.txt}
+  - {id: count, run: echo count >> $HOME/log}
+  - {id: save, run: git add a.txt && git commit -q --allow-empty -m Work}
+  - {id: tell, run: git log -1 --format=%s >> $HOME/log}
+"""
+
+
+def test_steps_after_one_that_now_writes_other_files_run_again(in_repo, repo, home):
+    run = in_repo(PIPELINE)
+    run.edit("echo one", "echo two")
+    assert run.resume(accept_changes=True).status == "completed"
+    assert (
+        git(repo, "show", "HEAD:a.txt").strip() == read(repo, "a.txt").strip() == "two"
+    )
+    assert (home / "log").read_text().split() == ["count", "Work"] * 2
+
+
+def test_so_do_those_after_a_new_commit(in_repo, home):
+    run = in_repo(PIPELINE)
+    run.edit("-m Work", "-m Better")
+    run.resume(accept_changes=True)
+    assert (home / "log").read_text().split() == ["count", "Work", "Better"]
+
+
+@pytest.mark.parametrize(
+    "old, new", [("echo first", "echo second"), ("echo one", "echo 'one'")]
+)
+def test_they_are_kept_if_it_leaves_the_files_as_they_were(in_repo, home, old, new):
+    run = in_repo(PIPELINE)
+    run.edit(old, new)
+    assert run.resume(accept_changes=True).status == "completed"
+    assert (home / "log").read_text().split() == ["count", "Work"]
+
+
+def test_a_later_loop_whose_worktrees_are_merged_is_kept(in_repo, repo, home):
+    run = in_repo("""
+name: main
+steps:
+  - {id: write, run: echo one > a.txt}
+  - {id: save, commit: Work}
+  - id: all
+    loop:
+      over: [b]
+      isolate: worktree
+      steps: [{id: more, run: "touch ${item}.txt; echo more >> $HOME/log"}]
+""")
+    run.edit("echo one", "echo two")
+    assert run.resume(accept_changes=True).status == "completed"
+    assert not git(repo, "status", "--porcelain")
+    assert (home / "log").read_text() == "more\n"
