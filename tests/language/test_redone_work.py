@@ -58,3 +58,22 @@ steps:
     assert run.resume(accept_changes=True).status == "completed"
     assert not git(repo, "status", "--porcelain")
     assert (home / "log").read_text() == "more\n"
+
+
+def test_files_that_a_failed_try_changed_count(in_repo, repo, home):
+    run = in_repo(PIPELINE)
+    run.edit("echo one > a.txt", "echo two > a.txt; test -f $HOME/ok")
+    for _ in range(2):
+        assert run.resume(accept_changes=True).status == "failed"
+    (home / "ok").touch()
+    assert run.resume().status == "completed"
+    assert git(repo, "show", "HEAD:a.txt").strip() == "two"
+
+
+def test_so_do_those_of_a_try_that_was_cut_off(in_repo, repo):
+    run = in_repo(PIPELINE)
+    run.edit("echo one > a.txt", "echo two > a.txt; false")
+    run.resume(accept_changes=True)
+    run.edit("; false", "")
+    assert run.resume_after_crash().answer().status == "completed"
+    assert git(repo, "show", "HEAD:a.txt").strip() == "two"

@@ -165,6 +165,7 @@ class LeafCall:
         self._tree_before: str | None = None
         # What it begins with, if a person has helped since it failed.
         self._helped: Json = None
+        self._was_cut_off = False
         probe = TaskContext(
             "", scope.step_env, self.session.link, notes=scope.sequence.notes
         )
@@ -385,6 +386,8 @@ class LeafCall:
                 result = replace(result, status=FAILED, error=str(found))
         step_env = self.scope.step_env
         saved |= self.session.changes.for_step(address, self.action, step_env, result)
+        if "root" in saved and self._follows_redone_try(address):
+            saved["outdates_later"] = True
         saved |= self._files_judged()
         if self.action.kind.has(Trait.CALLS_MODEL):
             saved |= fields_for_help(
@@ -404,6 +407,17 @@ class LeafCall:
         )
         self.session.announce(Ended(address, self.action.kind, result))
         return record
+
+    def _follows_redone_try(self, address: str) -> bool:
+        """Whether a try that failed or was cut off may have changed later steps' files."""
+        if not self.session.pending.provisional:
+            return False
+        if self._was_cut_off or not self.journal.generation(address):
+            return self._was_cut_off
+        tries = [s for s in self.journal.every(Records.STEP) if s["address"] == address]
+        if not (tries and tries[-1].get("outdates_later")):
+            return False
+        return result_from_json(tries[-1]["result"]).status == FAILED
 
     def _files_judged(self) -> dict[str, Json]:
         """For its record: the files as a review found them, or as a check left them."""
@@ -644,6 +658,7 @@ class LeafCall:
         starts = len(self._numbered(Records.START, address))
         stops = self._numbered(Records.SPEND, address)
         was_cut_off = starts and all(stop["start"] != starts for stop in stops)
+        self._was_cut_off |= bool(was_cut_off)
         # A restart or a new round would otherwise repeat what a person has refused.
         refused = (each for each in self.scope.problems.all if each.forbids_rerun)
         was_refused = any(each.is_within(address) for each in refused)
