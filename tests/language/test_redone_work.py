@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.repositories import git, read
+from tests.support.repositories import git, read, tracked
 
 PIPELINE = """
 name: main
@@ -77,3 +77,45 @@ def test_so_do_those_of_a_try_that_was_cut_off(in_repo, repo):
     run.edit("; false", "")
     assert run.resume_after_crash().answer().status == "completed"
     assert git(repo, "show", "HEAD:a.txt").strip() == "two"
+
+
+FLAGGING = """
+name: main
+steps:
+  - {id: write, run: echo one > a.txt}
+  - id: all
+    loop:
+      over: [b, c, d]
+      onItemError: continue
+      steps: [{id: more, run: "touch ${item}.txt; test ! -f $HOME/${item}"}]
+  - {id: save, commit: Work}
+  - {id: count, run: echo count >> $HOME/log}
+"""
+
+
+def test_a_later_item_that_fails_again_is_set_aside_again(in_repo, repo, home):
+    (home / "c").touch()
+    run = in_repo(FLAGGING)
+    run.edit("echo one", "echo two")
+    assert run.resume(accept_changes=True).resume().status == "completed"
+    assert tracked(repo) == {"README", "a.txt", "b.txt", "d.txt"}
+    assert git(repo, "show", "HEAD:a.txt").strip() == "two"
+    assert not git(repo, "status", "--porcelain")
+    assert (home / "log").read_text() == "count\n" * 2
+
+
+def test_a_flagged_item_that_is_set_aside_again_repeats_nothing(in_repo, repo, home):
+    (home / "c").touch()
+    run = in_repo(FLAGGING).resume(flagged=True)
+    assert (home / "log").read_text() == "count\n"
+    (home / "c").unlink()
+    assert run.resume(flagged=True).resume().problems == []
+    assert "c.txt" in tracked(repo)
+    assert (home / "log").read_text() == "count\n" * 2
+
+
+def test_what_it_has_committed_stays_and_so_counts(in_repo, home):
+    (home / "c").touch()
+    commits = "git commit -q --allow-empty -m Part; touch"
+    in_repo(FLAGGING.replace("touch", commits)).resume(flagged=True)
+    assert (home / "log").read_text() == "count\n" * 2

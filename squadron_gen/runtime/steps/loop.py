@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from squadron_gen.common.values import Json, kind_of, plain
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.records import Records, StepRecord
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.concurrency import Body, run_branches, settle
 from squadron_gen.runtime.steps.container import Attempt
@@ -30,13 +30,26 @@ class FailedItems:
         self._wanted, self._id = wanted and is_real, attempt.id
         self._whole, self._left_out = attempt.scope(), attempt.unmerged
         self._is_reopened = session.journal.generation(attempt.address) > 0
+        self._outer = attempt.outer
         self._before: dict[Scope, dict[str, str]] = {}
+        self._redone_before: dict[Scope, Mapping[str, float]] = {}
         # The git branch that has each failed item's changes.
         self.kept: dict[Scope, str] = {}
 
     def begin(self, item: Scope) -> None:
         if self._wanted:
+            self._void_outdated(item)
+            self._redone_before[item] = self._outer.prior_work.redone_at
             self._before[item] = self._run(_NOTE, item, NoteFiles())
+
+    def _void_outdated(self, item: Scope) -> None:
+        """An item that runs again on other files has those to go back to."""
+        session, note = item.session, _record(item, _NOTE)
+        if not (note and item.prior_work.outdates(note)):
+            return
+        key = session.journal.key(Records.STEP, address := note["address"])
+        if key in session.pending.provisional and not session.batches.keeps(address):
+            session.pending.void([address, _address(item, SET_ASIDE)])
 
     def set_aside(self, item: Scope, key: str) -> None:
         if before := self._before.get(item):
@@ -49,17 +62,42 @@ class FailedItems:
             if branch := self._run(SET_ASIDE, item, action).get("branch"):
                 self.kept[item] = branch
             self._left_out.add(item)
+            self._forget_redone(item)
+
+    def _forget_redone(self, item: Scope) -> None:
+        """An item that fails again leaves the files as the later steps had them."""
+        work, before = self._outer.prior_work, self._redone_before[item]
+        note, end = _record(item, _NOTE), _record(item, SET_ASIDE)
+        if work.redone_at == before or not (note and end and "root" in note):
+            return
+        journal = item.session.journal
+        # What it has committed stays.
+        steps = journal.current(Records.STEP).values()
+        if any("commits" in s for s in steps if s["address"].startswith(item.path)):
+            return
+        # A note from before the work was redone has other files than those steps had.
+        accepted = journal.every(Records.ACCEPT)
+        if not any(note["at"] < each["at"] < end["at"] for each in accepted):
+            root = note["root"]
+            work.redone_at = {**work.redone_at, root: before.get(root, 0)}
 
     def _run(self, name: str, item: Scope, action: Action) -> dict[str, str]:
         """A run that has gone past this point without the task does not take it up."""
-        record = item.session.journal.get(
-            Records.STEP, addresses.of_step(item.path, name, 1)
-        )
+        record = _record(item, name)
         # Items that are tried again come before others that have run.
         is_again = self._is_reopened and not item.session.pending.has_within(item.path)
+        is_again |= item.session.journal.generation(_address(item, _NOTE)) > 0
         if self._whole.replaying and not (record or is_again):
             return {}
         return _TASKS[name](beside(item), action)
+
+
+def _address(item: Scope, name: str) -> str:
+    return addresses.of_step(item.path, name, 1)
+
+
+def _record(item: Scope, name: str) -> StepRecord | None:
+    return item.session.journal.get(Records.STEP, _address(item, name))
 
 
 def run_loop(
