@@ -55,19 +55,29 @@ class NewRun(NamedTuple):
 
     def start_deployed(self) -> int:
         from squadron_gen.cli.driving import follow
+        from squadron_gen.deploy.inventory import predates_worker_check
         from squadron_gen.deploy.registration import find_deployment
         from squadron_gen.runs.remote import Follower, create_deployed_run
-        from squadron_gen.runtime.task.masking import with_stored_arguments
+        from squadron_gen.runtime.task.masking import (
+            credentials_to_store,
+            with_stored_arguments,
+        )
 
         args = self.program.deploy.get("args", {}) | self.args
         self.program.bind(args)  # A mistake is told before the server is asked.
         launch = self._replace(args=args, cwd="")._launch()
         with connected() as connection:
             client = connection.client
-            deployment = find_deployment(client, self.program).id
+            deployment = find_deployment(client, self.program)
+            if predates_worker_check(deployment) and credentials_to_store(args):
+                raise UserError(
+                    f'an earlier release deployed "{deployment.name}", and its workers'
+                    " cannot be sent a key as an argument. Upgrade them, and then run"
+                    " `squadron compile` and `squadron deploy`"
+                )
             launch = with_stored_arguments(launch)
             parameters, key = self.program.bind(launch.args), self.controls.key
-            run = create_deployed_run(client, deployment, parameters, launch, key)
+            run = create_deployed_run(client, deployment.id, parameters, launch, key)
             controls = self.controls._replace(accept_changes=False, force=False)
             return follow(run, Follower.follow, controls)
 

@@ -42,7 +42,7 @@ RETRIES = "PREFECT_CLIENT_MAX_RETRIES"
 HEARTBEAT_SECONDS = 30
 _INSTALLING = "squadron_gen.deploy.worker_install.install_packages"
 _STEPS = "prefect.deployments.steps"
-_CHECKING = "squadron_gen.deploy.worker_check.require_edition"
+CHECKING = "squadron_gen.deploy.worker_check.require_edition"
 _PINNING = "squadron_gen.runtime.check_out_pinned_commit"
 _CLONE, _REQUIREMENTS = "code", "squadron-requirements.txt"
 _RUNTIME = re.compile(
@@ -296,7 +296,7 @@ def _pull(
             _step("pip_install_requirements", requirements_file=_REQUIREMENTS),
         ]
     after: list[Json] = [{_PINNING: {}}] if isinstance(source, GitSource) else []
-    check: Json = {_CHECKING: {"edition": EDITION, "release": this_release()}}
+    check: Json = {CHECKING: {"edition": EDITION, "release": this_release()}}
     return [*before, check, _step("set_working_directory", directory=folder), *after]
 
 

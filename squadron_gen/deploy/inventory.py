@@ -19,7 +19,7 @@ from squadron_gen.common.values import Json, JsonMap, map_at, maps_at, text_at
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline
-from squadron_gen.deploy.entries import RETRIES, name_in, place_of
+from squadron_gen.deploy.entries import CHECKING, RETRIES, name_in, place_of
 from squadron_gen.deploy.project_file import is_hand_written
 from squadron_gen.deploy.sources import CodeSource, GitSource
 from squadron_gen.project.discovery import (
@@ -48,6 +48,12 @@ class DeploymentInfo(NamedTuple):
     @property
     def environment(self) -> str | None:
         return text_at(self.entry, f"work_pool.job_variables.env.{ENVIRONMENT}") or None
+
+
+def predates_worker_check(deployment: DeploymentResponse) -> bool:
+    """Whether it is ours, but from a release whose deployments took any worker."""
+    has_check = any(CHECKING in step for step in deployment.pull_steps or ())
+    return RETRIES in job_env(deployment) and not has_check
 
 
 def on_server(client: SyncPrefectClient) -> Iterator[DeploymentInfo]:

@@ -246,18 +246,26 @@ def _parse_dotenv(text: str) -> dict[str, str]:
     return {line.key: line.value for line in lines if line.key and line.value}
 
 
-def with_stored_arguments(launch: Launch) -> Launch:
-    """With references to new Secret blocks in place of the credentials in its arguments."""
-    args, tag = launch.args, launch.mask_tag
-    texts = {
+def _plain_texts(args: Mapping[str, Json]) -> dict[str, str]:
+    return {
         name: text
         for name, text in args.items()
         if isinstance(text, str) and not REFERENCE.search(text)
     }
+
+
+def credentials_to_store(args: Mapping[str, Json]) -> set[str]:
+    texts = _plain_texts(args)
     masker = Masker(
         [*credentials_in(texts).values(), *credentials_in(os.environ).values()]
     )
-    wanted = {found.secret for text in texts.values() for _, found in masker.find(text)}
+    return {found.secret for text in texts.values() for _, found in masker.find(text)}
+
+
+def with_stored_arguments(launch: Launch) -> Launch:
+    """With references to new Secret blocks in place of the credentials in its arguments."""
+    args, tag = launch.args, launch.mask_tag
+    texts, wanted = _plain_texts(args), credentials_to_store(args)
     blocks = {f"{ARGUMENT_BLOCK}{secrets.token_hex(8)}": value for value in wanted}
     for name, value in blocks.items():
         save_secret(name, value)

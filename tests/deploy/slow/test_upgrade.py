@@ -100,3 +100,28 @@ def test_a_pinned_run_finishes_from_its_own_commit(site, prefect, release):
     assert site.steps() == []
     site.resume(approved, "--approve", "yes")
     assert site.steps() == ["kept", "late"]
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+def test_a_key_is_not_sent_to_an_earlier_releases_deployment(site, release):
+    site.env["STEPS"] = str(site.log)
+    site.pipeline("""
+args: {api_token: none}
+steps: [{id: use, run: 'echo ${args.api_token} >> "$STEPS"'}]
+""")
+    site.sq("compile", "main.yaml", env=release)
+    site.push()
+    old_worker = site.worker(env=release)
+    site.deploy(env=release)
+    start, key = ("run", "main.yaml", "--deployment"), "zq81MadeUp7Xk2Lp9Vw4Rt6Yb"
+    refused = site.sq(*start, "-p", f"api_token={key}", code=1)
+    assert "an earlier release deployed" in refused.stderr
+    site.sq(*start)
+
+    old_worker.destroy()
+    site.worker()
+    site.sq("compile", "main.yaml")
+    site.push()
+    site.deploy()
+    site.sq(*start, "-p", f"api_token={key}")
+    assert site.steps() == ["none", key]
