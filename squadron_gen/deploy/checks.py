@@ -1,10 +1,13 @@
 """Check, before anything is registered, that a worker will have all that it needs."""
 
 import os
+import re
 import shlex
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+
+from packaging.version import Version
 
 from squadron_gen.agents.models import routing
 from squadron_gen.analysis.requirements.forge import settings_of
@@ -26,9 +29,12 @@ from squadron_gen.compiler.shipping import may_ship
 from squadron_gen.deploy import sources
 from squadron_gen.deploy.entries import start_arguments, wheels, works_elsewhere
 from squadron_gen.deploy.required_files import known_steps, required_files
+from squadron_gen.deploy.worker_check import this_release
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.templates import compaction_template
 from squadron_gen.project.programs import Program
+
+_OWN_WHEEL = re.compile(r"(^|/)squadron_gen-(?P<version>\d+(\.\d+)*)[^/]*\.whl")
 
 
 def check(program: Program, module: Path, source: sources.CodeSource) -> list[str]:
@@ -36,6 +42,7 @@ def check(program: Program, module: Path, source: sources.CodeSource) -> list[st
     _check_portable(program)
     _check_starts(program)
     check_approvers(program)
+    _check_release(program)
     packages = [Path(wheel) for wheel in wheels(program)]
     for wheel in packages:
         if not wheel.is_file():
@@ -83,6 +90,18 @@ def unpushed_commits(program: Program, source: sources.CodeSource) -> str | None
         ' "run: git push" or a "pullRequest" step, or give a script that pushes'
         ' "ships: true"'
     )
+
+
+def _check_release(program: Program) -> None:
+    """A worker would install an older squadron-gen over its own, and then fail."""
+    for package in program.deploy.get("packages", ()):
+        found = _OWN_WHEEL.search(package)
+        if found and Version(found["version"]) < Version(this_release()):
+            raise UserError(
+                f"{program.pipeline.path} lists the package {package}, which is too old"
+                " to run this module. Build a wheel of this release with `pip wheel"
+                " --no-deps --wheel-dir wheels SOURCE`, and list that"
+            )
 
 
 def _check_starts(program: Program) -> None:

@@ -67,6 +67,17 @@ def test_a_clone_is_pinned_to_a_pushed_commit_that_has_everything(project):
     assert "is stale" in dry_run(inner, code=1)
 
 
+@pytest.mark.parametrize("place", ["wheels", "https://example.invalid"])
+@pytest.mark.parametrize(("version", "code"), [("0.1.0", 1), ("0.2.0", 0)])
+def test_an_earlier_releases_wheel_is_refused(project, place, version, code):
+    name = f"squadron_gen-{version}-py3-none-any.whl"
+    write_files(project.folder, {f"wheels/{name}": ""})
+    project.write(STEPS + f"deploy: {{packages: ['{place}/{name}']}}")
+    project.sq("compile", "main.yaml")
+    said = dry_run(project, "--directory=/srv/app", code=code)
+    assert ("too old" if code else name) in str(said)
+
+
 @pytest.mark.parametrize(
     ("step", "file", "text"),
     [
