@@ -79,6 +79,9 @@ def test_a_stopped_step_has_its_calls_and_their_cost(agent, server):
 
     with pytest.raises(AgentError, match="stopped"):
         agent.ask("Write a note", record=into(events), should_stop=should_stop)
+    if agent.name == "opencode":
+        # It reports each part as that ends, and a quick call may end before the text.
+        events[1:] = sorted(events[1:], key=lambda each: each.kind != "message")
     prompt, message, made, result = events
     assert (prompt.kind, prompt.text) == ("prompt", "Write a note")
     assert (message.kind, message.text) == ("message", "I will write it.")
